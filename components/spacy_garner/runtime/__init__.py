@@ -1,0 +1,1 @@
+"""What tagging needs. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The networks and the tuned training path. Needs the `train` extra."""

@@ -1,0 +1,88 @@
+"""A Hugging Face encoder together with its vocabulary."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.initialization import no_init_weights
+
+from ..errors import GarnerError
+from ..runtime.windows import Window
+from ..runtime.wordpieces import Wordpiecer
+from .shim import Network
+
+
+class PretrainedEncoder(Network):
+    part = "encoder"
+
+    def __init__(self, transformer: PreTrainedModel, wordpiecer: Wordpiecer) -> None:
+        super().__init__()
+        self.transformer: Any = transformer
+        self.wordpiecer = wordpiecer
+        if getattr(transformer, "pooler", None) is not None:
+            self.transformer.pooler = None
+        self._default_attention = transformer.config._attn_implementation
+
+    @classmethod
+    def from_name(cls, name: str) -> "PretrainedEncoder":
+        """Load a model from the Hugging Face hub or from a folder."""
+        try:
+            tokenizer: Any = AutoTokenizer.from_pretrained(name)
+            transformer = AutoModel.from_pretrained(name, dtype=torch.float32)
+        except OSError as error:
+            raise GarnerError(f"Cannot load the encoder {name!r}: {error}") from error
+        if not tokenizer.is_fast or tokenizer.unk_token_id is None:
+            raise GarnerError(f"{name!r} needs a `tokenizers` tokenizer with an unknown token.")
+        wordpiecer = Wordpiecer(
+            tokenizer=tokenizer.backend_tokenizer.to_str(),
+            unknown_id=tokenizer.unk_token_id,
+            padding_id=tokenizer.pad_token_id or 0,
+        )
+        return cls(transformer, wordpiecer)
+
+    def to_spec(self) -> dict[str, Any]:
+        config = json.loads(self.transformer.config.to_json_string(use_diff=False))
+        config.pop("_name_or_path", None)  # may be a path on this machine
+        return {"config": config, "wordpiecer": self.wordpiecer.to_dict()}
+
+    @classmethod
+    def from_spec(cls, spec: dict[str, Any]) -> "PretrainedEncoder":
+        with no_init_weights():
+            transformer = AutoModel.from_config(AutoConfig.for_model(**spec["config"]))
+        return cls(transformer, Wordpiecer(**spec["wordpiecer"]))
+
+    def train(self, mode: bool = True) -> "PretrainedEncoder":
+        # With dropout, torch's fused attention falls back to slow fp32 code on a CPU.
+        eager = mode and self.transformer.device.type == "cpu"
+        self.transformer.set_attn_implementation("eager" if eager else self._default_attention)
+        return super().train(mode)
+
+    @property
+    def longest_window(self) -> int:
+        # Two places hold the special tokens; RoBERTa's family reserves two more.
+        return int(getattr(self.transformer.config, "max_position_embeddings", 512)) - 4
+
+    def forward(self, windows: Sequence[tuple[NDArray, Window]], width: int) -> torch.Tensor:
+        """The kept vectors of the windows, one after another. Each window comes with the ids of
+        its whole text, and is padded to `width` pieces."""
+        prefix, suffix = self.wordpiecer.prefix, self.wordpiecer.suffix
+        shape = len(windows), len(prefix) + width + len(suffix)
+        inputs = np.full(shape, self.wordpiecer.padding_id)
+        attended = np.zeros(shape, dtype=np.int64)
+        kept = np.zeros(shape, dtype=bool)
+        for row, (ids, window) in enumerate(windows):
+            framed = [*prefix, *ids[window.start : window.end].tolist(), *suffix]
+            inputs[row, : len(framed)] = framed
+            attended[row, : len(framed)] = 1
+            shift = len(prefix) - window.start
+            kept[row, window.keep_start + shift : window.keep_end + shift] = True
+        input_ids, mask, rows = (
+            torch.as_tensor(array, device=self.transformer.device)
+            for array in (inputs, attended, np.flatnonzero(kept))
+        )
+        hidden = self.transformer(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        return hidden.flatten(0, 1).index_select(0, rows).float()
