@@ -25,7 +25,7 @@ commands:
   - name: assets
     help: "Download the domain's corpus and verify its checksums"
     script:
-      - "garner fetch configs/${vars.domain}.cfg --mirror '${vars.mirror}'"
+      - garner fetch configs/${vars.domain}.cfg --mirror "${vars.mirror}"
     no_skip: true
 
   - name: convert
@@ -33,7 +33,7 @@ commands:
     script:
       - >-
         garner corpus configs/${vars.domain}.cfg --output corpus/converted/${vars.domain}
-        --train '${vars.train}' --dev '${vars.dev}' --test '${vars.test}'
+        --train "${vars.train}" --dev "${vars.dev}" --test "${vars.test}"
     deps: ["configs/${vars.domain}.cfg"]
     outputs: ["corpus/converted/${vars.domain}"]
     no_skip: true
@@ -43,7 +43,7 @@ commands:
     script:
       - >-
         garner config --domain configs/${vars.domain}.cfg --corpus corpus/converted/${vars.domain}
-        --output training/${vars.domain}/config.cfg --encoder '${vars.encoder}' --epochs ${vars.epochs}
+        --output training/${vars.domain}/config.cfg --encoder "${vars.encoder}" --epochs ${vars.epochs}
       - >-
         garner train training/${vars.domain}/config.cfg --output training/${vars.domain}
         --gpu-id ${vars.gpu_id}
@@ -75,7 +75,7 @@ commands:
     script:
       - >-
         garner render training/${vars.domain}/model-best --domain configs/${vars.domain}.cfg
-        --output reports/${vars.domain}/entities.html
+        --corpus corpus/converted/${vars.domain} --output reports/${vars.domain}/entities.html
     deps: ["training/${vars.domain}/model-best/meta.json"]
     outputs: ["reports/${vars.domain}/entities.html"]
     no_skip: true

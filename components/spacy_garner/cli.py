@@ -1,4 +1,4 @@
-"""The `garner` command. Stages that need torch are imported only when they run."""
+"""The `garner` command."""
 
 import sys
 from pathlib import Path
@@ -15,7 +15,9 @@ from .stages.corpus import build_corpus
 from .stages.evaluate import evaluate as evaluate_pipeline
 from .stages.fetch import GITHUB
 from .stages.fetch import fetch as fetch_files
+from .stages.render import example_texts
 from .stages.render import render as render_examples
+from .stages.train import train as train_pipeline
 
 TRAIN_EXTRA = {"build", "safetensors", "spacy_transformers", "torch", "transformers"}
 
@@ -81,8 +83,6 @@ def train(
     gpu_id: GpuId = "auto",
 ) -> None:
     """Train like `spacy train` (--section.key overrides too), keeping earlier results."""
-    from .stages.train import train as train_pipeline
-
     train_pipeline(config, output, gpu_id=gpu_id, overrides=parse_config_overrides(context.args))
 
 
@@ -106,7 +106,7 @@ def package(
     output: Annotated[Path, Option(help="The folder for the wheel.")] = Path("dist"),
 ) -> None:
     """Build a wheel with a model card."""
-    from .stages.package import package as build_wheel
+    from .stages.package import package as build_wheel  # needs the train extra
 
     build_wheel(Domain(domain), model, output, train=corpus / "train.spacy", scores=scores)
 
@@ -116,9 +116,10 @@ def render(
     model: Pipeline,
     domain: DomainOption,
     output: Annotated[Path, Option(help="The HTML file to write.")],
+    corpus: Annotated[Path | None, Option(help="Its dev texts stand in for examples.")] = None,
 ) -> None:
     """Write a displaCy page of the domain's example texts."""
-    render_examples(model, Domain(domain).settings.examples, output)
+    render_examples(model, example_texts(Domain(domain), corpus), output)
 
 
 def main() -> None:

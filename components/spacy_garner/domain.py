@@ -32,7 +32,9 @@ class DataFile(Section):
     def check_source(self) -> Self:
         if bool(self.path) == bool(self.download) or bool(self.download) != bool(self.sha256):
             raise ValueError("give either a path, or a download with its sha256")
-        if self.download and (Path(self.download).is_absolute() or ".." in Path(self.download).parts):
+        if self.download and (
+            Path(self.download).is_absolute() or ".." in Path(self.download).parts
+        ):
             raise ValueError("a download must be a path below the mirror")
         return self
 

@@ -68,7 +68,7 @@ def create_adversarial(
 
 @registry.optimizers("garner.AdamW.v1")
 def create_optimizer(
-    steps: int,
+    steps: int | Literal["${training.max_steps}"],
     encoder_rate: float = 6e-5,
     head_rate: float = 2e-3,
     crf_rate: float = 1e-2,
@@ -80,7 +80,8 @@ def create_optimizer(
 
     return LayeredAdamW(
         rates={"encoder": encoder_rate, "head": head_rate, "crf": crf_rate},
-        steps=steps,
+        # nlp.create_optimizer() leaves variables unresolved; its caller runs a loop of its own.
+        steps=steps if isinstance(steps, int) else None,
         warmup=warmup,
         weight_decay=weight_decay,
         grad_clip=grad_clip,

@@ -1,10 +1,10 @@
 """A labelled text as readers give it, and its conversion to a Doc."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 
 from ..errors import GarnerError
 from ..runtime.blanks import is_blank
@@ -36,7 +36,7 @@ def to_doc(record: Record, nlp: Language) -> Doc:
         words += [token.text[i:j] for i, j in pairwise([0, *inner, len(token)])]
         spaces += [False] * len(inner) + [bool(token.whitespace_)]
     doc = Doc(nlp.vocab, words=words, spaces=spaces)
-    doc.ents = [doc.char_span(*mention) for mention in mentions]  # type: ignore[assignment]
+    doc.ents = [cast(Span, doc.char_span(*mention)) for mention in mentions]
     return doc
 
 

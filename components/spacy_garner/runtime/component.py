@@ -33,8 +33,11 @@ DEFAULT_MODEL = {
     },
 }
 
-if not Span.has_extension("score"):
-    Span.set_extension("score", default=None)
+
+def install_score() -> None:
+    """Not done on import, which would claim the name in every program that uses spaCy."""
+    if not Span.has_extension("score"):
+        Span.set_extension("score", default=None)
 
 
 class Entity(NamedTuple):
@@ -55,6 +58,7 @@ class CrfRecognizer(TrainablePipe):
         self.name = name
         self.scorer = scorer
         self.cfg: dict[str, Any] = {"labels": []}
+        install_score()
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -120,6 +124,7 @@ class CrfRecognizer(TrainablePipe):
         return entities
 
     def set_annotations(self, docs: Iterable[Doc], predictions: list[list[Entity]]) -> None:
+        install_score()  # an unpickled component has not run __init__
         docs = list(docs)
         for doc, entities in zip(docs, predictions, strict=True):
             spans = [Span(doc, entity.start, entity.end, entity.label) for entity in entities]
@@ -165,7 +170,7 @@ class CrfRecognizer(TrainablePipe):
             self._transitions(),
             np.concatenate([each.tags for each in known]),
         )
-        return loss, (spread(d_scores), self.model.ops.asarray(d_transitions))
+        return loss, (spread(d_scores), self.model.ops.xp.asarray(d_transitions))
 
     def _label_ids(self) -> dict[str, int]:
         return {label: number for number, label in enumerate(self.labels)}
@@ -182,7 +187,9 @@ class CrfRecognizer(TrainablePipe):
         """The scores of the CRF's tokens as one host array, and the way back for a gradient."""
         ops = self.model.ops
         edges = np.cumsum([0, *map(len, docs)]).tolist()
-        rows = np.concatenate([edge + each.tokens for edge, each in zip(edges, known, strict=False)])
+        rows = np.concatenate(
+            [edge + each.tokens for edge, each in zip(edges, known, strict=False)]
+        )
         flat = to_numpy(ops.xp.concatenate(scores))
 
         def spread(d_rows: NDArray) -> list:

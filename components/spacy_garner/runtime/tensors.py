@@ -1,13 +1,14 @@
 """The transformer's output travels to its listeners on `doc._.trf_data`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from spacy.tokens import Doc
 from thinc.api import Model
 
 from ..errors import GarnerError
 
-TRF_DATA_KEY = ("._.", "trf_data", None, None)
+TRF_DATA_KEY: Any = ("._.", "trf_data", None, None)
 
 
 def _listeners(model: Model) -> list[Model]:

@@ -32,7 +32,9 @@ def write_config(
     steps = own.get("max_steps") or epochs * per_epoch
     frequency = own.get("eval_frequency") or min(steps, per_epoch)
     # spaCy considers the last step only if it evaluates there.
-    config["training"].update(max_steps=ceil(steps / frequency) * frequency, eval_frequency=frequency)
+    config["training"].update(
+        max_steps=ceil(steps / frequency) * frequency, eval_frequency=frequency
+    )
     output.parent.mkdir(parents=True, exist_ok=True)
     config.to_disk(output)
     print(f"Wrote {output}: {config['training']['max_steps']} steps, {per_epoch} to an epoch.")

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from spacy.training import Example
 
 from ..errors import GarnerError
+from ..gpu import select_gpu
 from ..read import read_doc_bin
 from .corpus import SplitInfo, info_path
 from .freshness import Step
@@ -45,7 +46,8 @@ def evaluate(model: str, data: Path, output: Path, *, gpu_id: str) -> Report:
 
 
 def _score(model: str, data: Path, gpu_id: str) -> Report:
-    nlp = load_pipeline(model, gpu_id=gpu_id)
+    select_gpu(gpu_id)
+    nlp = load_pipeline(model)
     gold = read_doc_bin(data, nlp)
     entities = sum(len(doc.ents) for doc in gold)
     if not entities:

@@ -7,11 +7,15 @@ from pathlib import Path
 from spacy import displacy
 from spacy.language import Language
 
+from ..domain import Domain
+from ..errors import GarnerError
+from ..read import read_doc_bin
 from .freshness import Step
 from .load import load_pipeline, pipeline_folder
 
 # Successive multiples of this angle stay far apart on the colour wheel.
 GOLDEN_ANGLE = 137.5
+DEV_TEXTS_SHOWN = 10
 
 
 def label_colors(labels: Iterable[str]) -> dict[str, str]:
@@ -34,6 +38,15 @@ def render_page(nlp: Language, texts: Sequence[str]) -> str:
         f'<title>Entities</title>\n<body style="font-family: sans-serif; margin: 1.5em">\n'
         f"{body}\n</body>\n</html>\n"
     )
+
+
+def example_texts(domain: Domain, corpus: Path | None) -> list[str]:
+    if domain.settings.examples:
+        return domain.settings.examples
+    if corpus is None:
+        raise GarnerError(f"{domain.path} has no examples. Add some, or give --corpus.")
+    docs = read_doc_bin(corpus / "dev.spacy", Language())
+    return [doc.text for doc in docs[:DEV_TEXTS_SHOWN]]
 
 
 def render(model: str, texts: Sequence[str], output: Path) -> None:

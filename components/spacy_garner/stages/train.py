@@ -11,9 +11,9 @@ from spacy.training.initialize import init_nlp
 from spacy.training.loop import DIR_MODEL_BEST, DIR_MODEL_LAST
 from spacy.training.loop import train as run_loop
 from spacy.util import load_config, walk_dict
-from thinc.api import Config, require_gpu
+from thinc.api import Config
 
-from ..training.device import choose_gpu
+from ..gpu import select_gpu
 from .freshness import Step
 
 CHECKPOINTS = DIR_MODEL_BEST, DIR_MODEL_LAST
@@ -31,9 +31,7 @@ def train(config_path: Path, output: Path, *, gpu_id: str, overrides: dict[str, 
         )
     if step.skip():
         return
-    gpu = choose_gpu(gpu_id)
-    if gpu >= 0:
-        require_gpu(gpu)
+    gpu = select_gpu(gpu_id)
     with show_validation_error(config_path, hint_fill=False):
         nlp = init_nlp(config, use_gpu=gpu)
     run = _new_folder(output / "unfinished")

@@ -6,7 +6,7 @@ x is the word embeddings (ENEX-FP), or the contextual embeddings of width d with
 epsilon = gamma * sqrt(d) (ACE-ADP).
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from math import sqrt
@@ -54,6 +54,7 @@ class Adversarial:
         `<component>_adversarial`."""
         update = partial(type(nlp).update, nlp, list(examples), **options)
         trained = [name for name in nlp.pipe_names if name not in options.get("exclude", ())]
+        tap: Callable
         if self.target == "embeddings":
             tap, layers = tap_embeddings, find_encoders(nlp, trained)
         else:

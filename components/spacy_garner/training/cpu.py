@@ -27,8 +27,8 @@ def dropout(
     values: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> torch.Tensor:
     """Dropout that cuts four decisions from each random number, where torch draws one each."""
-    if not training or p == 0:
-        return values
+    if not training or not 0 < p < 1 or not values.is_cpu:
+        return torch.dropout(values, p, training)
     count = values.numel()
     words = torch.empty(ceil(count / 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[:count].view(values.shape)

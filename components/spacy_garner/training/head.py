@@ -1,6 +1,6 @@
 """ENEX-FP's extractor and feature processor (sections 3.3 and 3.4 of the paper):
 
-    scores = Linear(Dropout([x; BiLSTM(x)]))
+scores = Linear(Dropout([x; BiLSTM(x)]))
 """
 
 from collections.abc import Callable, Iterator

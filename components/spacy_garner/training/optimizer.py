@@ -15,24 +15,28 @@ def warmup_then_decay(steps: int, warmup: float) -> list[float]:
 
 
 class LayeredAdamW(Optimizer):
-    """Garner's torch modules are stepped whole by torch; other weights by thinc's Adam."""
+    """Garner's torch modules are stepped whole by torch; other weights by thinc's Adam.
+
+    Without `steps`, the rates are constant.
+    """
 
     def __init__(
         self,
         *,
         rates: dict[str, float],
-        steps: int,
+        steps: int | None,
         warmup: float,
         weight_decay: float,
         grad_clip: float,
     ) -> None:
-        if steps < 1 or not 0 <= warmup <= 1 or rates["head"] <= 0:
+        if (steps is not None and steps < 1) or not 0 <= warmup <= 1 or rates["head"] <= 0:
             raise GarnerError(
                 "garner.AdamW.v1 needs steps >= 1 (usually training.max_steps), "
                 "a warmup between 0 and 1, and a head_rate above 0."
             )
+        factors = warmup_then_decay(steps, warmup) if steps else [1.0]
         super().__init__(
-            [rates["head"] * factor for factor in warmup_then_decay(steps, warmup)],
+            [rates["head"] * factor for factor in factors],
             L2=weight_decay,
             grad_clip=grad_clip,
             use_averages=False,

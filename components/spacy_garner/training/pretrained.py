@@ -7,21 +7,28 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from torch.utils.checkpoint import checkpoint
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.initialization import no_init_weights
 
 from ..errors import GarnerError
 from ..runtime.windows import Window
 from ..runtime.wordpieces import Wordpiecer
+from .cpu import CheapDropout
 from .shim import Network
+
+# A training batch with more pieces has its activations recomputed rather than held, which
+# takes a third longer but lets a very long text fit in memory.
+CPU_PIECES_WITH_ACTIVATIONS = 4096
+GPU_PIECES_WITH_ACTIVATIONS = 16384
 
 
 class PretrainedEncoder(Network):
     part = "encoder"
 
-    def __init__(self, transformer: PreTrainedModel, wordpiecer: Wordpiecer) -> None:
+    def __init__(self, transformer: Any, wordpiecer: Wordpiecer) -> None:
         super().__init__()
-        self.transformer: Any = transformer
+        self.transformer = transformer
         self.wordpiecer = wordpiecer
         if getattr(transformer, "pooler", None) is not None:
             self.transformer.pooler = None
@@ -84,5 +91,23 @@ class PretrainedEncoder(Network):
             torch.as_tensor(array, device=self.transformer.device)
             for array in (inputs, attended, np.flatnonzero(kept))
         )
-        hidden = self.transformer(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        embedded = self.transformer.get_input_embeddings()(input_ids)
+        limit = GPU_PIECES_WITH_ACTIVATIONS if embedded.is_cuda else CPU_PIECES_WITH_ACTIVATIONS
+        if self.training and inputs.size > limit:
+            per_call = max(1, limit // 4 // shape[1])
+            parts = zip(embedded.split(per_call), mask.split(per_call), strict=True)
+            hidden = torch.cat(
+                [checkpoint(self._replayable, *part, use_reentrant=False) for part in parts]
+            )
+        else:
+            hidden = self._encode(embedded, mask)
         return hidden.flatten(0, 1).index_select(0, rows).float()
+
+    def _encode(self, embedded: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return self.transformer(inputs_embeds=embedded, attention_mask=mask).last_hidden_state
+
+    def _replayable(self, embedded: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        """Runs again in the backward pass, and must then drop the same units."""
+        self.train()
+        with CheapDropout():
+            return self._encode(embedded, mask)

@@ -6,12 +6,19 @@ from datetime import timedelta
 from time import monotonic
 from typing import IO, Any
 
+import torch
 from spacy.language import Language
 from spacy.training.loggers import console_logger_v3
 from thinc.api import Model, get_torch_default_device
 
-from .device import describe_device, gpu_is_present, gpu_obstacle, uses_bf16
-from .shim import NetworkShim
+from ..gpu import gpu_is_present, gpu_obstacle
+from .shim import NetworkShim, uses_bf16
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"GPU {device.index} ({torch.cuda.get_device_name(device)})"
+    return f"{device.type.upper()} ({torch.get_num_threads()} threads)"
 
 
 def describe_setup(nlp: Language) -> str:

@@ -11,8 +11,16 @@ from thinc.api import Optimizer, PyTorchShim, get_torch_default_device
 
 from ..errors import GarnerError
 from .cpu import CheapDropout, keep_freed_memory
-from .device import uses_bf16
 from .optimizer import LayeredAdamW
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    """`auto` means bf16 only where the hardware has it: emulated, it is slower than fp32."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 class Network(torch.nn.Module):
@@ -70,6 +78,11 @@ class NetworkShim(PyTorchShim):
         else:
             super().finish_update(optimizer)
 
+    def restore(self, spec: Any, weights: dict[str, torch.Tensor]) -> None:
+        network = self.network_type.from_spec(spec)
+        network.load_state_dict(weights)
+        self.network = network
+
     def to_bytes(self) -> bytes:
         if not self.is_ready:
             return b""
@@ -79,7 +92,5 @@ class NetworkShim(PyTorchShim):
     def from_bytes(self, bytes_data: bytes) -> "NetworkShim":
         if bytes_data:
             stored: Any = srsly.msgpack_loads(bytes_data)
-            network = self.network_type.from_spec(stored["spec"])
-            network.load_state_dict(safetensors.torch.load(stored.pop("weights")))
-            self.network = network
+            self.restore(stored["spec"], safetensors.torch.load(stored.pop("weights")))
         return self

@@ -47,9 +47,9 @@ def _doc_data(pieces: Pieces, vectors: Any, wordpiecer: Wordpiecer) -> Transform
     length = len(pieces.ids)
     return TransformerData(
         wordpieces=WordpieceBatch(
-            strings=[list(map(wordpiecer.tokenizer.id_to_token, pieces.ids.tolist()))],
+            strings=[[str(wordpiecer.tokenizer.id_to_token(i)) for i in pieces.ids.tolist()]],
             input_ids=ids,
-            attention_mask=np.ones_like(ids, dtype="f"),
+            attention_mask=cast(Any, np.ones_like(ids, dtype="f")),
             lengths=[length],
             token_type_ids=None,
         ),

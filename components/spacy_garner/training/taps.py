@@ -55,7 +55,10 @@ def tap_embeddings(encoder: Model, shifts: PerExample) -> Iterator[PerExample]:
 
     modules = (m for node in encoder.walk() for shim in node.shims for m in shim._model.modules())
     transformer = next(module for module in modules if isinstance(module, PreTrainedModel))
-    with transformer.get_input_embeddings().register_forward_hook(shift), _around(encoder, count_rows):
+    with (
+        transformer.get_input_embeddings().register_forward_hook(shift),
+        _around(encoder, count_rows),
+    ):
         yield gradients
 
 
