@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from spacy_garner.errors import GarnerError
 from spacy_garner.runtime.tokenizer import Tokenizer
 from spacy_garner.runtime.windows import plan_windows
+from spacy_garner.training import head
 from spacy_garner.training.prepare_encoder import add_unknown_characters, fold_characters
 from spacy_garner.training.pretrained import PretrainedEncoder
 
@@ -63,6 +64,12 @@ def test_an_entity_slid_across_the_window_edges_is_found_once(trained):
 def test_a_text_far_beyond_the_encoders_limit_is_tagged_to_its_end(trained):
     doc = trained("田里有蚜虫和小麦。" * 500)
     assert [ent.text for ent in doc.ents] == ["蚜虫", "小麦"] * 500
+
+
+def test_the_lstm_carries_its_state_from_call_to_call(untrained, monkeypatch):
+    whole = untrained("今年水稻田里有二化螟和蚜虫。").user_data
+    monkeypatch.setattr(head, "STEPS_PER_CALL", 3)
+    assert untrained("今年水稻田里有二化螟和蚜虫。").user_data == pytest.approx(whole, rel=1e-4)
 
 
 @pytest.mark.parametrize("family", ["bert", "camembert"])

@@ -53,6 +53,11 @@ def test_column_files_as_people_save_them(read, content):
 def test_columns_with_spaces(read):
     assert read("late B-D\nblight I-D\nhere O", nlp=EN) == [("late blight here", [(0, 11, "D")])]
     assert read("甲 B-X\n  O\n \tO\n乙 B-X") == [("甲  乙", [(0, 1, "X"), (3, 4, "X")])]
+    assert read("甲 B-X O\n  I-X I-X\n乙 I-X O") == [("甲 乙", [(0, 3, "X")])]
+
+
+def test_a_conll_suffix_overrides_the_domains_format(read):
+    assert read(COLUMNS, "a.conll", text_format="markup") == EXPECTED
 
 
 def test_labels_are_renamed_in_any_case(read):

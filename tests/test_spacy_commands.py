@@ -1,14 +1,18 @@
 """The pipeline under spaCy's own commands, and under `garner train`."""
 
+
 import pytest
 import spacy
 import srsly
 from spacy.cli import app
 from spacy.util import load_config
 from spacy_garner.domain import Domain
+from spacy_garner.errors import GarnerError
 from spacy_garner.stages import train as train_stage
 from spacy_garner.stages.configure import write_config
 from spacy_garner.stages.corpus import build_corpus
+from spacy_garner.stages.evaluate import evaluate
+from spacy_garner.stages.package import package
 from typer.testing import CliRunner
 
 from . import toys
@@ -108,3 +112,16 @@ def test_garner_train_never_destroys_an_earlier_result(config, tmp_path, monkeyp
         train(3)
     assert weights("model-best") == second
     assert len(weights("unfinished/*/model-last")) == 1
+
+
+def test_a_package_gets_neither_the_scores_nor_the_credit_of_another_run(config, model, tmp_path):
+    data, best, scores = config.parent, tmp_path / "model-best", tmp_path / "scores.json"
+    domain = Domain(data / "zh_toy.cfg")
+    train_stage.train(config, tmp_path, gpu_id="-1", overrides={"training.max_steps": 3})
+    assert load_config(best / "config.cfg")["training"]["eval_frequency"] == 3
+    evaluate(str(model), data / "test.spacy", scores, gpu_id="-1")
+    with pytest.raises(GarnerError, match="scores of another pipeline"):
+        package(domain, best, tmp_path, train=data / "train.spacy", scores=scores)
+    evaluate(str(best), data / "test.spacy", scores, gpu_id="-1")
+    with pytest.raises(GarnerError, match="trained on other data"):
+        package(domain, best, tmp_path, train=data / "dev.spacy", scores=scores)

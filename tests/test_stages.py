@@ -9,7 +9,7 @@ import spacy
 from spacy.util import load_config
 from spacy_garner.domain import SPLITS, Domain
 from spacy_garner.errors import GarnerError
-from spacy_garner.read import read_doc_bin
+from spacy_garner.read.doc_bin import read_doc_bin
 from spacy_garner.stages.configure import write_config
 from spacy_garner.stages.corpus import SplitInfo, build_corpus, hold_out
 from spacy_garner.stages.evaluate import evaluate
@@ -162,6 +162,24 @@ def test_evaluate_counts_exact_spans(saved, tmp_path):
     report = evaluate(str(saved), tmp_path / "a.spacy", tmp_path / "scores.json", gpu_id="-1")
     assert report.summary().startswith("F1 40.00 (precision 33.33, recall 50.00) on a.spacy")
     assert (report.per_label["CROP"].f, report.per_label["PEST"].f) == (1, 0)
+
+
+def test_part_of_a_gold_word_is_not_a_match(saved, tmp_path):
+    doc = spacy.tokens.Doc(BLANK.vocab, ["今年水稻", "的"], [False, False], ents=["B-CROP", "O"])
+    spacy.tokens.DocBin(docs=[doc]).to_disk(tmp_path / "a.spacy")
+    assert (
+        evaluate(str(saved), tmp_path / "a.spacy", tmp_path / "s.json", gpu_id="-1").overall.f == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("mildiou B-MALADIE", "has no entities"), ("#[mildiou](MALADIE)vigne", "inside a token")],
+)
+def test_a_split_that_cannot_be_scored_stops_before_training(tmp_path, line, message):
+    (tmp_path / "dev.txt").write_text(line)
+    with pytest.raises(GarnerError, match=message):
+        build_corpus(Domain(FRENCH), tmp_path, tmp_path, {"dev": tmp_path / "dev.txt"})
 
 
 def test_the_page_colours_each_label_and_keeps_markup_as_text():

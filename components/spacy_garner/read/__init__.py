@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from spacy.language import Language
-from spacy.tokens import Doc, DocBin, Span
+from spacy.tokens import Doc, Span
 
 from ..errors import GarnerError
 from .columns import read_columns
+from .doc_bin import read_doc_bin
 from .jsonl import read_jsonl
 from .markup import read_markup
 from .record import Record, to_doc
@@ -16,12 +17,13 @@ from .record import Record, to_doc
 Format = Literal["columns", "markup"]
 
 UNSPACED_LANGUAGES = ("ja", "th", "zh")
+COLUMN_SUFFIXES = (".bio", ".bmes", ".conll", ".iob")
 
 
 def read_docs(
     path: Path, nlp: Language, *, text_format: Format, rename: Mapping[str, str]
 ) -> list[Doc]:
-    """`.spacy` and `.jsonl` files are known by their suffix; others are in `text_format`.
+    """A file whose suffix does not tell its format is in `text_format`.
 
     Labels are put in upper case, then renamed.
     """
@@ -42,16 +44,9 @@ def read_docs(
     return docs
 
 
-def read_doc_bin(path: Path, nlp: Language) -> list[Doc]:
-    try:
-        return list(DocBin().from_disk(path).get_docs(nlp.vocab))
-    except (OSError, ValueError) as error:
-        raise GarnerError(f"Cannot read {path} as a .spacy file: {error}") from None
-
-
 def _read_records(path: Path, lang: str | None, text_format: Format) -> Iterator[Record]:
     if path.suffix.lower() == ".jsonl":
         return read_jsonl(path)
-    if text_format == "markup":
+    if text_format == "markup" and path.suffix.lower() not in COLUMN_SUFFIXES:
         return read_markup(path)
     return read_columns(path, separator="" if lang in UNSPACED_LANGUAGES else " ")

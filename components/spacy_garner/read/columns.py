@@ -11,7 +11,7 @@ from .text import numbered_lines
 
 # The tag is the second column. A line that starts with its separator has a space for a token.
 ROW = re.compile(
-    r"(?:[ \t]*(?P<token>[^ \t]+)|[ \t])[ \t]+"
+    r"(?:[ \t]|[ \t]*(?P<token>[^ \t]+))[ \t]+"
     r"(?:O|(?P<role>[BIMELSU])-(?P<label>[^ \t]+))(?:[ \t].*)?",
     re.IGNORECASE,
 )

@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 from spacy.util import DummyTokenizer, registry
 from spacy.vocab import Vocab
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\p{{L}}--[{_UNSPACED}]]"
 _WORD = rf"{_LETTER}[{_LETTER}\p{{M}}\u00ad]*|\d+|"
 # One space after a token belongs to it, as in spaCy; other white space is a token.

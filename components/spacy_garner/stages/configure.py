@@ -27,9 +27,8 @@ def write_config(
     batcher = registry.resolve({"batcher": config.interpolate()["training"]["batcher"]})["batcher"]
     nlp = spacy.blank(domain.lang, config={"nlp": {"tokenizer": config["nlp"]["tokenizer"]}})
     per_epoch = sum(1 for _ in batcher(Corpus(config["paths"]["train"])(nlp)))
-    epochs = epochs or domain.settings.epochs
     own = recipe["training"]
-    steps = own.get("max_steps") or epochs * per_epoch
+    steps = epochs * per_epoch or own.get("max_steps") or domain.settings.epochs * per_epoch
     frequency = own.get("eval_frequency") or min(steps, per_epoch)
     # spaCy considers the last step only if it evaluates there.
     config["training"].update(

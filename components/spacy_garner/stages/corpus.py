@@ -8,6 +8,7 @@ from pathlib import Path
 import regex
 import spacy
 from pydantic import BaseModel
+from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
 from ..domain import SPLITS, Domain, Split
@@ -15,6 +16,7 @@ from ..errors import GarnerError
 from ..read import read_docs
 from .freshness import Step
 
+MOST_CUT_ENTITIES = 0.1
 SLICES = 10
 SLICE_OF: dict[Split, int] = {"dev": 0, "test": 1}
 
@@ -72,11 +74,7 @@ def build_corpus(domain: Domain, assets: Path, output: Path, given: Mapping[Spli
     }
     dropped = hold_out(docs, mask_codes=data.mask_codes)
     for split in SPLITS:
-        if not docs[split]:
-            raise GarnerError(
-                f"No text is left for the {split} set. Give more training text, or dev and test "
-                "files that do not repeat it."
-            )
+        check_split(split, docs[split], nlp, data.format)
         source = split if paths[split] else "train"
         origin = given[source].name if source in given else data.title
         info = SplitInfo(
@@ -91,6 +89,32 @@ def build_corpus(domain: Domain, assets: Path, output: Path, given: Mapping[Spli
         print(f"{split}: {info.texts} texts, {info.entities} entities ({info.origin})")
     print(f"Left out {dropped} training texts that also occur in dev or test.")
     step.finish()
+
+
+def check_split(split: Split, docs: list[Doc], nlp: Language, text_format: str) -> None:
+    if not docs:
+        raise GarnerError(
+            f"No text is left for the {split} set. Give more training text, or dev and test "
+            "files that do not repeat it."
+        )
+    entities = sum(len(doc.ents) for doc in docs)
+    if not entities:
+        raise GarnerError(
+            f"The {split} set has no entities. Are its files labelled, and in the format that "
+            f"their suffix or the domain ({text_format}) says?"
+        )
+    cut = 0
+    for doc in docs:
+        tokenized = nlp.make_doc(doc.text)
+        cut += sum(tokenized.char_span(ent.start_char, ent.end_char) is None for ent in doc.ents)
+    if cut:
+        message = (
+            f"{cut} of the {entities} entities in the {split} set start or end inside a token, "
+            "so the model cannot find them. `words = false` in [nlp.tokenizer] cuts everywhere."
+        )
+        if cut > MOST_CUT_ENTITIES * entities:
+            raise GarnerError(message)
+        print(message)
 
 
 def hold_out(docs: dict[Split, list[Doc]], *, mask_codes: bool) -> int:

@@ -7,9 +7,9 @@ from spacy.training import Example
 
 from ..errors import GarnerError
 from ..gpu import select_gpu
-from ..read import read_doc_bin
+from ..read.doc_bin import read_doc_bin
 from .corpus import SplitInfo, info_path
-from .freshness import Step
+from .freshness import Step, fingerprint
 from .load import load_pipeline, pipeline_folder
 
 
@@ -23,6 +23,7 @@ class Score(BaseModel):
 
 
 class Report(BaseModel):
+    model_fingerprint: str
     data: SplitInfo
     overall: Score
     per_label: dict[str, Score]
@@ -57,6 +58,7 @@ def _score(model: str, data: Path, gpu_id: str) -> Report:
     if "ents_f" not in scores:
         raise GarnerError(f"The pipeline {model} has no entity recogniser.")
     return Report(
+        model_fingerprint=fingerprint(pipeline_folder(model)),
         data=SplitInfo.of(data) or SplitInfo(origin=data.name, texts=len(gold), entities=entities),
         overall=Score(p=scores["ents_p"], r=scores["ents_r"], f=scores["ents_f"]),
         per_label=dict(sorted(scores["ents_per_type"].items())),

@@ -28,6 +28,11 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def fingerprint(path: Path) -> str:
+    """A checksum of a file, or of all that a folder holds."""
+    return _digest(_contents(path))
+
+
 class Step:
     """Inputs and outputs count by their contents; `settings` is any JSON value."""
 

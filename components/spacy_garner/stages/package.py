@@ -18,9 +18,10 @@ from ..domain import Domain
 from ..errors import GarnerError
 from .corpus import SplitInfo, info_path
 from .evaluate import Report
-from .freshness import Step
+from .freshness import Step, fingerprint
 from .model_card import data_source, write_model_card
 from .render import label_colors
+from .train import TRAINING_DATA_KEY
 
 # Named here, or spaCy would cap each at today's minor version.
 REQUIREMENTS = [f"spacy-garner[train]>={__version__}", "spacy-transformers"]
@@ -44,6 +45,10 @@ def package(domain: Domain, model: Path, output: Path, *, train: Path, scores: P
     report = Report.model_validate_json(scores.read_bytes())
     config = config_for_release(load_config(model / "config.cfg", interpolate=True))
     meta = _describe(srsly.read_json(model / "meta.json"), domain, train_info, report)
+    if report.model_fingerprint != fingerprint(model):
+        raise GarnerError(f"{scores} has the scores of another pipeline. Evaluate {model} first.")
+    if meta.get(TRAINING_DATA_KEY) not in (None, fingerprint(train)):
+        raise GarnerError(f"{model} was trained on other data than {train}. Train it again.")
     encoder = config["components"].get("transformer", {}).get("model", {}).get("name", "none")
     card = write_model_card(domain, meta, encoder=encoder, train=train_info, report=report)
     # Beside the output, so that the finished wheel arrives by a rename.

@@ -9,7 +9,7 @@ from spacy.language import Language
 
 from ..domain import Domain
 from ..errors import GarnerError
-from ..read import read_doc_bin
+from ..read.doc_bin import read_doc_bin
 from .freshness import Step
 from .load import load_pipeline, pipeline_folder
 

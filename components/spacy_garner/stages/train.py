@@ -14,9 +14,10 @@ from spacy.util import load_config, walk_dict
 from thinc.api import Config
 
 from ..gpu import select_gpu
-from .freshness import Step
+from .freshness import Step, fingerprint
 
 CHECKPOINTS = DIR_MODEL_BEST, DIR_MODEL_LAST
+TRAINING_DATA_KEY = "training_data_fingerprint"
 
 
 def train(config_path: Path, output: Path, *, gpu_id: str, overrides: dict[str, Any]) -> None:
@@ -34,6 +35,12 @@ def train(config_path: Path, output: Path, *, gpu_id: str, overrides: dict[str, 
     gpu = select_gpu(gpu_id)
     with show_validation_error(config_path, hint_fill=False):
         nlp = init_nlp(config, use_gpu=gpu)
+    settings = nlp.config.interpolate()
+    if 0 < settings["training"]["max_steps"] < settings["training"]["eval_frequency"]:
+        # Or the only checkpoint, and so the best, would be the untrained one of step 0.
+        nlp.config["training"]["eval_frequency"] = settings["training"]["max_steps"]
+    if data := settings["paths"].get("train"):
+        nlp.meta[TRAINING_DATA_KEY] = fingerprint(Path(data))
     run = _new_folder(output / "unfinished")
     run_loop(nlp, run, use_gpu=gpu, stdout=sys.stdout, stderr=sys.stderr)
     if existing := [name for name in CHECKPOINTS if (output / name).exists()]:

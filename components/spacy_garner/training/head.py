@@ -16,6 +16,9 @@ from thinc.api import Model, torch2xp, xp2torch
 from ..runtime.blanks import visible_tokens
 from .shim import Network, NetworkShim
 
+# cuDNN refuses a sequence of 65,536 steps or more.
+STEPS_PER_CALL = 32_768
+
 
 class BiLstmHead(Network):
     """The two directions are separate LSTMs that each read their text first and the padding
@@ -55,7 +58,11 @@ def _run_lstm(lstm: torch.nn.LSTM, vectors: torch.Tensor, texts: list[NDArray]) 
     states = vectors.new_zeros(len(vectors), lstm.hidden_size)
     for grid in _padded_groups(texts):
         real = np.flatnonzero(grid >= 0)
-        output = lstm(vectors[on_device(grid)])[0].flatten(0, 1)
+        outputs, memory = [], None
+        for rows in on_device(grid).split(STEPS_PER_CALL):
+            output, memory = lstm(vectors[rows], memory)
+            outputs.append(output)
+        output = torch.cat(outputs).flatten(0, 1)
         states[on_device(grid.ravel()[real])] = output[on_device(real)]
     return states
 

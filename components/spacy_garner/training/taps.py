@@ -50,7 +50,10 @@ def tap_embeddings(encoder: Model, shifts: PerExample) -> Iterator[PerExample]:
         if shifts:
             embedded = embedded + torch.cat(shifts)
         embedded.requires_grad_()  # the table itself may be frozen
-        embedded.register_hook(lambda d: gradients.extend(d.clone().split(rows_per_example)))
+        # A stock transformer in fp16 overflows now and then, and discards only its own step.
+        embedded.register_hook(
+            lambda d: gradients.extend(d.nan_to_num(0.0, 0.0, 0.0).split(rows_per_example))
+        )
         return embedded
 
     modules = (m for node in encoder.walk() for shim in node.shims for m in shim._model.modules())
