@@ -32,8 +32,9 @@ def dropout(
     count = values.numel()
     words = torch.empty(ceil(count / 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[:count].view(values.shape)
-    kept = draws >= round(p * 2**16) - 2**15
-    return values * kept.to(values.dtype).div_(1 - p)
+    # Straight into floats: converting from bool takes four times as long.
+    kept = torch.ge(draws, round(p * 2**16) - 2**15, out=values.new_empty(values.shape))
+    return values * kept.div_(1 - p)
 
 
 class CheapDropout(TorchFunctionMode):

@@ -66,8 +66,8 @@ class LayeredAdamW(Optimizer):
         for group in optimizer.param_groups:
             group["lr"] = self.learn_rate * self._scales[part]
         if self.grad_clip:
-            gradients = [p.grad for p in parameters if p.grad is not None]
-            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+            gradients = [p.grad.flatten() for p in parameters if p.grad is not None]
+            norm = torch.stack([g.dot(g) for g in gradients]).sum().sqrt()
             # The fused kernel divides by this as it goes, which saves a pass over the gradients.
             optimizer.grad_scale = (norm / self.grad_clip).clamp(min=1.0)  # type: ignore[attr-defined]
         optimizer.step()
