@@ -1,6 +1,5 @@
 """The pipeline under spaCy's own commands, and under `garner train`."""
 
-
 import pytest
 import spacy
 import srsly

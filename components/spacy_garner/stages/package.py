@@ -60,7 +60,9 @@ def package(domain: Domain, model: Path, output: Path, *, train: Path, scores: P
         (pipeline / "README.md").write_text(card, "utf-8")
         write_package_folder(pipeline, work, create_sdist=False)
         builder = ProjectBuilder(work / f"{name}-{__version__}", runner=quiet_subprocess_runner)
-        Path(builder.build("wheel", work)).replace(wheel)
+        # Deflating the weights takes minutes and saves little.
+        built = builder.build("wheel", work, {"--build-option": "--compression=stored"})
+        Path(built).replace(wheel)
     step.finish()
     print(f"Wrote {wheel}")
     return wheel

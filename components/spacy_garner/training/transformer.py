@@ -70,8 +70,6 @@ class GarnerTransformer(Transformer):
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "GarnerTransformer":
         folder, shim = Path(path), cast(NetworkShim, self.model.shims[0])
-        if (folder / "model").exists():  # TEMP
-            return super().from_disk(path, exclude=exclude)  # TEMP
         if spec := srsly.read_json(folder / SPEC_FILE):
             shim.restore(spec, load_file(folder / WEIGHTS_FILE))
             self.model.set_dim("nO", shim.network.transformer.config.hidden_size)
