@@ -57,6 +57,16 @@ def test_score_is_the_likelihood_of_that_span_alone(untrained):
         assert ent._.score == pytest.approx(np.exp(-losses["crf_ner"]), rel=1e-3)
 
 
+def test_min_score_leaves_out_the_less_probable_entities(trained, saved):
+    scores = scores_of(trained(TEXT))
+    lowest, middle, _ = sorted(scores)
+    config = {"components.crf_ner.min_score": (lowest + middle) / 2}
+    kept = [span for span, score in zip(SPANS, scores, strict=True) if score != lowest]
+    assert spans_of(spacy.load(saved, config=config)(TEXT)) == kept
+    with pytest.raises(GarnerError, match="between 0 and 1"):
+        spacy.load(saved, config={"components.crf_ner.min_score": 45.0})
+
+
 def test_missing_annotation_is_not_read_as_outside(trained, saved):
     nlp = spacy.load(saved)
     assert loss_of(nlp, ["B-CROP", "L-CROP", "O", None, None]) < 0.1

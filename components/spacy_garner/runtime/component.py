@@ -51,8 +51,17 @@ class CrfRecognizer(TrainablePipe):
     """Finds entities with a CRF over any model that gives each token a score per tag."""
 
     def __init__(
-        self, vocab: Vocab, model: Model, name: str = "crf_ner", *, scorer: Callable | None = None
+        self,
+        vocab: Vocab,
+        model: Model,
+        name: str = "crf_ner",
+        *,
+        min_score: float = 0.0,
+        scorer: Callable | None = None,
     ) -> None:
+        if not 0 <= min_score <= 1:
+            raise GarnerError(f"min_score must be between 0 and 1, not {min_score}.")
+        self.min_score = min_score
         self.vocab = vocab
         self.model = _with_transitions(model)
         self.name = name
@@ -116,7 +125,7 @@ class CrfRecognizer(TrainablePipe):
         probabilities = lattice.segment_probabilities(path, firsts, lasts)
         owners = np.repeat(np.arange(len(docs)), lengths)
         columns = owners[firsts], tokens[firsts], tokens[lasts] + 1, label_numbers, probabilities
-        new = tags[firsts] == UNKNOWN
+        new = (tags[firsts] == UNKNOWN) & (probabilities >= self.min_score)
         for owner, start, end, label, score in zip(
             *(column[new].tolist() for column in columns), strict=True
         ):
@@ -228,8 +237,14 @@ def _forward(model: Model, docs: list[Doc], is_train: bool) -> tuple[list, Calla
 @Language.factory(
     "crf_ner",
     assigns=["doc.ents", "token.ent_iob", "token.ent_type", "span._.score"],
-    default_config={"model": DEFAULT_MODEL, "scorer": {"@scorers": "spacy.ner_scorer.v1"}},
+    default_config={
+        "model": DEFAULT_MODEL,
+        "min_score": 0.0,
+        "scorer": {"@scorers": "spacy.ner_scorer.v1"},
+    },
     default_score_weights={"ents_f": 1.0, "ents_p": 0.0, "ents_r": 0.0, "ents_per_type": None},
 )
-def make_crf_ner(nlp: Language, name: str, model: Model, scorer: Callable | None) -> CrfRecognizer:
-    return CrfRecognizer(nlp.vocab, model, name, scorer=scorer)
+def make_crf_ner(
+    nlp: Language, name: str, model: Model, min_score: float, scorer: Callable | None
+) -> CrfRecognizer:
+    return CrfRecognizer(nlp.vocab, model, name, min_score=min_score, scorer=scorer)
