@@ -211,9 +211,9 @@ class CrfRecognizer(TrainablePipe):
 
 def _with_transitions(scorer: Model) -> Model:
     """Hold the CRF's weights beside the scorer's, so that thinc saves and optimises both."""
-    refs = {"tok2vec": scorer.get_ref("tok2vec")} if scorer.has_ref("tok2vec") else {}
+    refs: dict = {"tok2vec": scorer.get_ref("tok2vec")} if scorer.has_ref("tok2vec") else {}
     return Model(
-        "crf", _forward, init=_init, layers=[scorer], params={"transitions": None}, refs=dict(refs)
+        "crf", _forward, init=_init, layers=[scorer], params={"transitions": None}, refs=refs
     )
 
 
